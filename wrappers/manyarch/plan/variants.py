@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from ..errors import ManyarchError
@@ -119,13 +120,15 @@ def choose_entries(
 def _cpu_variants(
     settings: Settings, toolchain: Toolchain, entries: Sequence[CpuEntry], are_named: bool
 ) -> tuple[Variant, ...]:
+    with ThreadPoolExecutor(os.cpu_count()) as executor:  # Each waits for the compiler's probes.
+        planned = [executor.submit(_cpu_variant, settings, toolchain, entry) for entry in entries]
     variants = []
-    for entry in entries:
+    for future in planned:
         try:
-            variants.append(_cpu_variant(settings, toolchain, entry))
+            variants.append(future.result())
         except LeftOutError as error:
             # A variant that was asked for by name is given up only on the project's own word.
-            is_last = entry is entries[-1] and not variants
+            is_last = future is planned[-1] and not variants
             if is_last or (are_named and not error.workaround.is_chosen):
                 raise
             say(f"leaving a variant out: {error}")
