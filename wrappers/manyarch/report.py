@@ -16,4 +16,5 @@ def size(count: int) -> str:
 
 def say(message: str) -> None:
     """Progress, on standard error so that results can be piped."""
-    print(f"manyarch: {message}", file=sys.stderr, flush=True)
+    # One write, so that threads do not share a line.
+    print(f"manyarch: {message}\n", end="", file=sys.stderr, flush=True)
