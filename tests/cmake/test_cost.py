@@ -3,10 +3,13 @@
 import collections
 import os
 import shutil
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
 
+import manyarch
 from helpers import LEVEL_MACRO, adopter, build_wheel, cmake_generator, python, run, tool
 
 THREE = 'cpu = ["x86-64", "x86-64-v2", "x86-64-v3"]'
@@ -73,6 +76,19 @@ def test_each_thing_is_built_once_and_then_only_what_changed(tmp_path, generator
     (project / "outside.c").write_text("int outside(void) { return 10; }")
     assert build.compiled() == {"outside.c": 1}
     assert (build.value("b()"), build.value("level()")) == (2, 13)
+
+
+def test_a_kept_folder_outlives_its_python_environment(tmp_path):
+    """As under build isolation, which makes a new one each time."""
+    build = Build(adopter(tmp_path / "project", CMAKE, FILES, THREE))
+    assert build.compiled()
+    env = tmp_path / "env"
+    venv.create(env, symlinks=True)
+    copy = shutil.copytree(manyarch.__path__[0], env / "manyarch")
+    options = [f"-Dmanyarch_DIR={copy}/cmake", f"-DMANYARCH_PYTHON={env}/bin/python"]
+    needs = {"PYTHONPATH": sysconfig.get_path("purelib")}
+    run("cmake", build.folder, *options, **needs)
+    assert build.compiled(**needs) == {}
 
 
 def test_a_kept_folder_follows_changes_of_options_and_variants(tmp_path):

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...plan.variants import Plan, Variant
-from .exchange import quote
+from .exchange import quote, write_lines
 
 _LAUNCHER = Path(__file__).parent.parent / "support" / "reuse.py"
 
@@ -48,8 +48,15 @@ def build_folder(plan: Plan, variant: Variant, outer_dir: Path) -> Path:
 
 
 def launcher_line(binary_dir: Path) -> str:
-    """The CMake that puts the launcher in front of a build's compilers."""
-    words = [sys.executable, "-IS", str(_LAUNCHER), str(_table(binary_dir))]
+    """The CMake that puts the launcher in front of a build's compilers.
+
+    It names nothing in this environment: an isolated build has a new one each time, and a changed
+    command would recompile a kept build folder.
+    """
+    launcher = _table(binary_dir).with_name(_LAUNCHER.name)
+    write_lines(launcher, _LAUNCHER.read_text(encoding="utf-8").splitlines())
+    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    words = [python, "-IS", str(launcher), str(_table(binary_dir))]
     command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
     return f"set_property(GLOBAL PROPERTY MANYARCH_LAUNCHER {quote(command.replace('$', '$$'))})"
 
