@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _PREPROCESSOR_FLAGS = ("-D", "-U", "-I")
 _FLAGS_WITH_A_PATH = ("-o", "-c", "-MF", "-MT", "-isystem", "-include")
+# GCC's and clang's guards. The header counts for nothing below, and is half of a preprocessor's work.
+_SKIP_IMMINTRIN = ["-D_IMMINTRIN_H_INCLUDED", "-D__IMMINTRIN_H"]
 
 
 def main(table_path: str, command: list[str]) -> int:
@@ -68,7 +70,7 @@ def fingerprint(table: "dict[str, Any]", command: list[str]) -> str:
 
     preprocess = ["-E" if each == "-c" else each for each in command]
     preprocess[command.index("-o") + 1] = "-"
-    done = subprocess.run(preprocess, capture_output=True)
+    done = subprocess.run([*preprocess, *_SKIP_IMMINTRIN], capture_output=True)
     if done.returncode or "-c" not in command:
         return ""
     options = [
