@@ -193,7 +193,9 @@ def test_no_other_build_of_a_module_is_left_to_be_imported(tmp_path):
     run("cmake", "-S", project, "-B", tmp_path / "build", f"-DPython_EXECUTABLE={sys.executable}")
     run("cmake", "--build", tmp_path / "build")
     assert "is left from another build" in build_wheel(project, status="failure").output
-    shutil.copy(next(project.glob("src/pkg/*.so")), site / "pkg")
+    left = shutil.copy(next(project.glob("src/pkg/*.so")), site / "pkg")
+    for command in ("info", "audit"):
+        assert f"{left} is left from" in cli(command, site / "pkg", status=2).stderr
     run("cmake", "--install", tmp_path / "build", "--prefix", site)
     assert python(site, "import pkg; print(pkg.level())").stdout == "2\n"
 

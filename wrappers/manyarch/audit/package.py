@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import ManyarchError
 from ..loader.isa import FAMILIES, Isa, parse_isa
-from ..pack.manifest import Manifest, find_manifests
+from ..pack.manifest import Manifest, find_manifests, refuse_shadows
 from ..pack.wheels import tree_files, unpacked
 from . import audit_file
 from .magic import format_of
@@ -32,6 +32,7 @@ def _audit_tree(
     for home, manifest in find_manifests(root).items():
         entries, recorded = manifest.get("allow", []), manifest.get("audit", [])
         _check_audit_fields(entries, recorded, home.relative_to(root))
+        refuse_shadows(home, manifest)
         allow += entries
         passed += recorded
         for file, isa in _variant_files(manifest):

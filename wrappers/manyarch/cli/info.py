@@ -3,11 +3,13 @@
 import argparse
 import json
 import textwrap
+from pathlib import Path
 
-from ..loader.find import host, selections
+from ..loader.find import find_homes, host, selections
 from ..loader.gpu import describe
 from ..loader.gpu_probe import probe
 from ..loader.library import read_environment
+from ..pack.manifest import refuse_shadows
 from ..report import table
 
 
@@ -19,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Libraries first: their probe then serves for the host too.
     libraries = selections(args.package) if args.package else []
+    for home, manifest in find_homes(args.package) if args.package else ():
+        refuse_shadows(Path(home), manifest)
     machine = host()
     backends = {v.backend for each in libraries for v in each.variants} if args.package else None
     is_off = (environment := read_environment()) and environment.gpu == "off"

@@ -4,6 +4,7 @@ import ast
 import posixpath
 import pprint
 import shutil
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,25 @@ def write_forwarder(root: Path, folder: str, home: str) -> None:
 
 def is_stub(path: Path) -> bool:
     return path.suffix == ".py" and path.read_bytes().startswith(_STUB_COMMENT.encode())
+
+
+def refuse_shadows(home: Path, manifest: Manifest) -> None:
+    """Python prefers an extension module's binary to the stub that picks a variant."""
+    for file in listed_files(manifest):
+        plain = home.parent / file.partition("/")[2]
+        stem = plain.name.partition(".")[0]
+        stub = plain.parent / f"{stem}.py"
+        if stub.is_file() and is_stub(stub):
+            for path in (plain, *(plain.with_name(stem + each) for each in EXTENSION_SUFFIXES)):
+                if path.exists():
+                    raise left_over(path)
+
+
+def left_over(binary: Path) -> ManyarchError:
+    return ManyarchError(
+        f"{binary} is left from another build, and Python would import it in place of every "
+        "variant. Delete it."
+    )
 
 
 def joined_modules(family: str) -> list[Path]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...errors import ManyarchError
-from ...pack.manifest import is_stub
+from ...pack.manifest import is_stub, left_over
 from ...plan.settings import read_pyproject
 from .configure import Outer
 
@@ -17,10 +16,7 @@ def refuse_in_sources(outer: Outer, package: str, file: str) -> None:
     for folder in _source_folders(outer.pyproject, top):
         path = folder.joinpath(*rest, file)
         if path.exists() and outer.binary_dir != Path(outer.variables["CMAKE_SOURCE_DIR"]):
-            raise ManyarchError(
-                f"{path} is left from another build, and Python would import it in place of "
-                "every variant. Delete it."
-            )
+            raise left_over(path)
 
 
 def remove_installed(packed: Path, prefix: Path) -> None:
