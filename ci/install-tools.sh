@@ -39,7 +39,7 @@ debian_python() {
 }
 
 apt-get update -qq
-debian ccache clang-19 cmake g++ git lld-19 llvm-19 make musl-tools patch qemu-user \
+debian ccache clang-19 cmake g++ git lld-19 llvm-19 make musl-tools patch qemu-user sccache \
   g++-1{1,2}-aarch64-linux-gnu gcc-12-{powerpc64le,riscv64,s390x}-linux-gnu \
   libc6-dev-{ppc64el,riscv64,s390x}-cross g++-mingw-w64-x86-64-posix
 conda_forge python-aarch64 --platform linux-aarch64 python=3.11

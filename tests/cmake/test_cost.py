@@ -1,8 +1,10 @@
 """Nothing is built twice without need. A compiler that keeps a log shows what was built."""
 
 import collections
+import json
 import os
 import shutil
+import socket
 import sysconfig
 import venv
 from pathlib import Path
@@ -184,6 +186,24 @@ def test_ccache_gets_hits_across_builds(tmp_path):
     )
     assert int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"]) >= 8
     assert int(stats["cache_miss"]) <= 2  # CMake's own probes of the compiler.
+
+
+def test_sccache_gets_hits_across_builds(tmp_path):
+    project = adopter(tmp_path / "project", CMAKE.replace("b.c made.c)", "b.c)"), FILES, THREE)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        cache = {"SCCACHE_SERVER_PORT": unused.getsockname()[1]}
+    cache |= {"SCCACHE_DIR": tmp_path / "cache", "CMAKE_C_COMPILER_LAUNCHER": tool("sccache")}
+    run("sccache", "--start-server", **cache)
+    try:
+        for _ in range(2):
+            run("sccache", "--zero-stats", **cache)
+            build_wheel(project, **cache)
+        report = run("sccache", "--show-stats", "--stats-format=json", **cache).stdout
+    finally:
+        run("sccache", "--stop-server", **cache)
+    stats = json.loads(report)["stats"]
+    assert sum(stats["cache_hits"]["counts"].values()) >= 8
+    assert sum(stats["cache_misses"]["counts"].values()) <= 2
 
 
 def test_the_same_sources_give_the_same_wheel(tmp_path):

@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     # Libraries first: their probe then serves for the host too.
     libraries = selections(args.package) if args.package else []
     for home, manifest in find_homes(args.package) if args.package else ():
-        refuse_shadows(Path(home), manifest)
+        refuse_shadows(Path(home), dict(manifest))
     machine = host()
     backends = {v.backend for each in libraries for v in each.variants} if args.package else None
     is_off = (environment := read_environment()) and environment.gpu == "off"

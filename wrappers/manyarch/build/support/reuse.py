@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _PREPROCESSOR_FLAGS = ("-D", "-U", "-I")
 _FLAGS_WITH_A_PATH = ("-o", "-c", "-MF", "-MT", "-isystem", "-include")
-# GCC's and clang's guards. The header counts for nothing below, and is half of a preprocessor's work.
+# GCC's and clang's guards. That header is left out of the digest, and is half of the work.
 _SKIP_IMMINTRIN = ["-D_IMMINTRIN_H_INCLUDED", "-D__IMMINTRIN_H"]
 
 
