@@ -190,7 +190,8 @@ def test_no_other_build_of_a_module_is_left_to_be_imported(tmp_path):
     assert "_core: x86-64-v2" in cli("info", "PKG", PYTHONPATH=site).stdout  # The project's name.
 
     # A plain build does write there, and its install has to take that file away.
-    run("cmake", "-S", project, "-B", tmp_path / "build", f"-DPython_EXECUTABLE={sys.executable}")
+    options = ["-GNinja", f"-DPython_EXECUTABLE={sys.executable}"]
+    run("cmake", "-S", project, "-B", tmp_path / "build", *options)
     run("cmake", "--build", tmp_path / "build")
     assert "is left from another build" in build_wheel(project, status="failure").output
     left = shutil.copy(next(project.glob("src/pkg/*.so")), site / "pkg")

@@ -90,12 +90,12 @@ def test_macos_libraries_find_each_other(tmp_path):
 
 
 def test_a_universal_build_is_refused(tmp_path):
+    compiler = f"{tool('clang-19')} --target=arm64-apple-macos13"
     file = write(tmp_path, {"macos.cmake": MACOS}) / "macos.cmake"
     settings = [f"CMAKE_TOOLCHAIN_FILE={file}", "CMAKE_OSX_ARCHITECTURES=arm64;x86_64"]
     settings = [f"cmake.define.{each}" for each in (*settings, "CMAKE_C_COMPILER_FORCED=1")]
     done = build_wheel(chain_project.project(tmp_path), *settings, status="failure")
     assert "Build a wheel for each" in done.output
-    compiler = f"{tool('clang-19')} --target=arm64-apple-macos13"
     done = cli("plan", tmp_path, CC=compiler, ARCHFLAGS="-arch arm64 -arch x86_64", status=2)
     assert "Build a wheel for each" in done.stderr
     assert "x86-64-v3" in cli("plan", tmp_path, CC=compiler, ARCHFLAGS="-arch x86_64").stdout
