@@ -65,17 +65,21 @@ def unpack(archive: Path, folder: Path) -> None:
 def write_wheel(root: Path, name: str, folder: Path) -> Path:
     from wheel.wheelfile import WheelFile
 
-    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="manyarch-") as scratch:
         with WheelFile(Path(scratch, name), "w") as wheel:
             wheel.write_files(str(root))
-        # A move between file systems is a copy, so it goes by way of a name that is no wheel's.
-        partial = folder / f".{name}.{os.getpid()}.part"
-        try:
-            shutil.move(Path(scratch, name), partial)
-            return partial.replace(folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
+        return move_wheel(Path(scratch, name), folder)
+
+
+def move_wheel(wheel: Path, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    # A move between file systems is a copy, so it goes by way of a name that is no wheel's.
+    partial = folder / f".{wheel.name}.{os.getpid()}.part"
+    try:
+        shutil.move(wheel, partial)
+        return partial.replace(folder / wheel.name)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def tree_files(root: Path) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...errors import ManyarchError
 from ...pack.binaries import strip
 from ...pack.layout import AuditError, Packer, Tree, summary
-from ...pack.wheels import source_folder, unpacked, write_wheel
+from ...pack.wheels import move_wheel, source_folder, write_wheel
 from ...plan.settings import Settings, read_settings
 from ...plan.toolchain import default_toolchain
 from ...plan.variants import Plan, Variant, make_plan
@@ -40,9 +40,7 @@ def build_project(
                 )
             with open_backend(source, work, config, isolated) as backend:
                 env = {**backend.environment, **({"MANYARCH_BUILD_VARIANTS": cpu} if cpu else {})}
-                wheel = backend.build_wheel(work / "all", env, "", [])
-            with unpacked(wheel) as root:
-                return write_wheel(root, wheel.name, output)
+                return move_wheel(backend.build_wheel(work / "all", env, "", []), output)
         plan = _plan(settings, cpu, allow)
         with open_backend(source, work, config, isolated) as backend:
             first, replace = _build_first(plan, backend)
