@@ -37,7 +37,7 @@ export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 cd "$repository"
 "$python" -m manyarch info manyarch
 
-tests=("$python" -m pytest -q -m gpu_card tests/gpu/test_softmax.py tests/gpu/test_supports.py)
+tests=("$python" -m pytest -q -m gpu_card tests/gpu)
 "${tests[@]}"
 if [[ $backend == cuda ]]; then
   for tool in memcheck racecheck synccheck; do

@@ -40,7 +40,8 @@ if(MANYARCH_KERNELS_MODULE)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
   python_add_library(
     _native MODULE USE_SABI 3.11 WITH_SOABI
-    python/argument.cpp python/call.cpp python/module.cpp python/operations.cpp python/result.cpp
+    python/argument.cpp python/call.cpp python/gpu.cpp python/module.cpp python/operations.cpp
+    python/result.cpp
   )
   target_link_libraries(_native PRIVATE kernels_core)
   manyarch_install(TARGETS _native DESTINATION manyarch/kernels)

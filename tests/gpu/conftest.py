@@ -22,10 +22,11 @@ def emulated(emulated_library, monkeypatch):
     from manyarch.kernels import _device, _gpu
 
     monkeypatch.setattr(_gpu, "_load", lambda: ("cuda", emulated_library))
-    monkeypatch.setattr(_gpu, "_accepted", set())
     monkeypatch.setattr(_device, "_warned", set())
     monkeypatch.delenv("MANYARCH_GPU", raising=False)
-    return Emulated(emulated_library)
+    _gpu.address_of.cache_clear()
+    yield Emulated(emulated_library)
+    _gpu.address_of.cache_clear()
 
 
 @pytest.fixture(params=["emulated", pytest.param("card", marks=pytest.mark.gpu_card)])

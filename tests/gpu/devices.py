@@ -7,7 +7,6 @@ import ml_dtypes
 import numpy as np
 
 from helpers import REPOSITORY, run, tool
-from manyarch.kernels import _gpu
 
 CUDA = 2
 SOURCES = REPOSITORY / "csrc" / "kernels" / "gpu"
@@ -23,7 +22,7 @@ def build_emulated(library, sources=SOURCES):
     warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"]
     files = ["-x", "c++", sources / "library.cu", stand_ins / "block.cpp", "-o", library]
     run(tool("g++"), *flags, *checks, *warnings, *(f"-I{each}" for each in folders), *files)
-    return _gpu.declare(ctypes.CDLL(str(library)))
+    return ctypes.CDLL(str(library))
 
 
 class State(ctypes.Structure):
@@ -36,11 +35,15 @@ class State(ctypes.Structure):
     ]
 
 
-def _retag(capsule, device, code):
-    """Changes a versioned capsule's device and type code, at dlpack.h's offsets. Gives the old."""
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+def _pointer(capsule):
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )(capsule, b"dltensor_versioned")
+
+
+def _retag(capsule, device, code):
+    """Changes a versioned capsule's device and type code, at dlpack.h's offsets. Gives the old."""
+    pointer = _pointer(capsule)
     (ctypes.c_int32 * 2).from_address(pointer + 40)[:] = device
     field = ctypes.c_uint8.from_address(pointer + 52)
     old, field.value = field.value, code(field.value)
@@ -73,8 +76,42 @@ class Array:
         self.host[key] = other.host
 
 
+_READ = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+_STREAM = ctypes.PYFUNCTYPE(
+    ctypes.c_int, ctypes.c_int32, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p)
+)
+
+
+@_READ
+def _read_tensor(array, tensor):
+    array.capsule = Array.__dlpack__(array, max_version=(1, 0))  # It owns the shape and strides.
+    ctypes.memmove(tensor, _pointer(array.capsule) + 32, 48)
+    return 0
+
+
+@_STREAM
+def _current_stream(_, device, stream):
+    stream[0] = ExchangeArray.STREAM + device
+    return 0
+
+
+class ExchangeArray(Array):
+    """One that is read through DLPack's C interface, as PyTorch's are."""
+
+    STREAM = 0xD000
+    # dlpack.h's table: the version, an older table, three functions that go unused, and these.
+    _table = (ctypes.c_int32 * 14)(1, 3)
+    (ctypes.c_void_p * 7).from_buffer(_table)[5:] = [
+        ctypes.cast(each, ctypes.c_void_p) for each in (_read_tensor, _current_stream)
+    ]
+    _name = b"dlpack_exchange_api"  # The capsule only points to it.
+    __dlpack_c_exchange_api__ = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )(("PyCapsule_New", ctypes.pythonapi))(_table, _name, None)
+
+
 def _empty_like(array):
-    return Array(np.full_like(array.host, np.nan), array.device)
+    return type(array)(np.full_like(array.host, np.nan), array.device)
 
 
 def _from_dlpack(source, device):

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from gpu.devices import BFLOAT16, SOURCES, build_emulated
+from gpu.devices import BFLOAT16, CUDA, SOURCES, Array, build_emulated
 from manyarch.kernels import _gpu, softmax
 from manyarch.testing import assert_close, guarded
 
@@ -18,23 +18,10 @@ LIMITS = {
 }
 KINDS = list(LIMITS)
 # Known traps, and each side of a pack, a warp's share, and every change of kernel.
-WIDTHS = [1, 2, 3, 7, 8, 9, 31, 32, 33, 63, 65, 127, 129, 249, 255, 256, 257, 1023, 1024, 2041]
-WIDTHS += [
-    2047,
-    2048,
-    2049,
-    4096,
-    8191,
-    8192,
-    8193,
-    24512,
-    24513,
-    32761,
-    32767,
-    32768,
-    32769,
-    50257,
-]
+WIDTHS = [1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 63, 65, 127, 128, 129, 249, 255, 256, 257]
+WIDTHS += [512, 513, 1023, 1024, 1025, 2041, 2047, 2048, 2049, 4096, 8191, 8192, 8193]
+WIDTHS += [16383, 16385]
+WIDTHS += [24512, 24513, 32761, 32767, 32768, 32769, 50257, 128256]
 every_kind = pytest.mark.parametrize("kind", KINDS, ids="-".join)
 
 
@@ -88,6 +75,22 @@ def test_widths(device, kind, width):
     check(device, x, 0.125, fenced(mask), arithmetic)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("width", [2**17 - 1, 2**17 + 1, 2**18, 2**18 + 8])
+def test_rows_at_the_limit_of_a_cluster(device, dtype, width):
+    x, mask = logits((2, width), dtype), logits((width,))
+    x[:, [0, -1]] = 15
+    mask[1 : width // 2] = -np.inf
+    check(device, fenced(x), 0.5, fenced(mask))
+
+
+@pytest.mark.parametrize("width", [16383, 16385, 32768, 50264])
+def test_long_rows_on_a_card_without_clusters(emulated, width):
+    x = logits((4, width))
+    x[0, -1], x[1], x[2, :-9] = np.nan, -np.inf, -np.inf
+    verify(softmax(Array(fenced(x), (CUDA, 1))).host, x)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("width", [256, 2048, 8192, 32768])
 @pytest.mark.parametrize("offset", [1, 3, 7])
@@ -119,6 +122,24 @@ def test_random_shapes_and_layouts(device, seed):
     result = softmax(device.put(x), scale, device.put(mask), device.put(out), arithmetic=arithmetic)
     verify(device.get(result), x, scale, mask, arithmetic)
     assert np.count_nonzero(out.base != 7) == out.size
+
+
+@pytest.mark.parametrize("width", [300, 8192, 8193, 65536, 65537])
+def test_long_strided_rows(device, width):
+    check(device, logits((width, 3)).T, mask=logits((3, 1)))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_nan_and_infinity_in_a_mask_spoil_only_their_own_row(device, bad):
+    mask = logits((3, 520))
+    mask[1, 100] = bad
+    check(device, logits((3, 520)), mask=mask)
+
+
+@pytest.mark.parametrize("axes", [4, 5, 10])
+def test_any_number_of_axes_that_cannot_be_merged(device, axes):
+    x = logits((5, 3, *(2,) * (axes - 1))).T
+    check(device, x, mask=logits((2, 1, 5)))
 
 
 @every_kind
@@ -163,24 +184,17 @@ def test_empty(emulated, shape):
     assert emulated.state.launches == launches
 
 
-def test_the_emulator_shows_a_race_between_warps(emulated, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("barrier", "width"),
+    [("__syncthreads();", 1025), ("cluster::arrive();\n    cluster::wait();", 50000)],
+    ids=["warps", "blocks"],
+)
+def test_the_emulator_shows_a_race(emulated, tmp_path, monkeypatch, barrier, width):
     sources = shutil.copytree(SOURCES, tmp_path / "gpu")
     text = (sources / "softmax.h").read_text()
-    (sources / "softmax.h").write_text(text.replace("__syncthreads();", ""))
+    (sources / "softmax.h").write_text(text.replace(barrier, ""))
     library = build_emulated(tmp_path / "libraced.so", sources)
     monkeypatch.setattr(_gpu, "_load", lambda: ("cuda", library))
     check(emulated, logits((2, 256)))  # One warp.
     with pytest.raises(AssertionError):
-        check(emulated, logits((2, 257)))
-
-
-@pytest.mark.gpu_card
-def test_work_is_ordered_on_the_callers_stream(monkeypatch):
-    import torch
-
-    monkeypatch.setenv("MANYARCH_GPU", "require")
-    host = logits((4096, 4096))
-    source = torch.from_numpy(host).pin_memory()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        result = softmax(source.to("cuda", non_blocking=True)).cpu()
-    verify(result.numpy(), host)
+        check(emulated, logits((2, width)))

@@ -2,13 +2,14 @@
 
 import itertools
 import warnings
+import weakref
 
 import numpy as np
 import pytest
 
-from gpu.devices import CUDA, Array
+from gpu.devices import CUDA, Array, ExchangeArray
 from manyarch import kernels
-from manyarch.kernels import _gpu, _native, softmax, supports
+from manyarch.kernels import _native, softmax, supports
 from manyarch.testing import assert_close
 
 TYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int32"]
@@ -132,6 +133,28 @@ def test_the_launch_is_on_the_arrays_device_and_stream(emulated):
     assert state.waits == waits
 
 
+def test_dlpacks_c_interface_gives_the_layout_and_the_stream(emulated):
+    state, x, mask = emulated.state, values((8, 6)).T, values(8, "float16")
+    waits = state.waits
+    result = softmax(ExchangeArray(x, (CUDA, 1)), 2, ExchangeArray(mask, (CUDA, 1)))
+    assert_close(result.host, softmax(x, 2, mask), nmse=1e-12)
+    assert (state.stream, state.launched_on, state.waits) == (ExchangeArray.STREAM + 1, 1, waits)
+    with pytest.warns(RuntimeWarning, match="no kernel image"):
+        result = softmax(ExchangeArray(x, (CUDA, 2)))
+    assert_close(result.host, softmax(x))
+
+
+@pytest.mark.parametrize("kind", [Array, ExchangeArray])
+@pytest.mark.parametrize("index", [0, 2], ids=["gpu", "fallback"])
+@pytest.mark.filterwarnings("ignore:.*go to the CPU")
+def test_a_call_keeps_no_array_alive(emulated, kind, index):
+    hosts = [values((2, 8)), values(8)]
+    result = softmax(kind(hosts[0], (CUDA, index)), mask=kind(hosts[1], (CUDA, index)))
+    watched = list(map(weakref.ref, [*hosts, result.host]))
+    del hosts, result
+    assert [each() for each in watched] == [None] * 3
+
+
 def test_a_library_that_tells_no_stream_is_waited_for(emulated):
     waits = emulated.state.waits
     softmax(Array(values(8)))
@@ -150,7 +173,6 @@ def read_only(array):
 
 
 SHARED = values((4, 8))
-SCATTERED = np.zeros((2,) * (_gpu.MOST_AXES + 2), "float32").T
 
 
 @pytest.mark.parametrize("index", [0, 2], ids=["gpu", "fallback"])
@@ -180,7 +202,6 @@ def test_bad_arguments(emulated, index, arguments, error, message):
         ({"out": Array(SHARED[::-1])}, "overlaps the memory of x"),
         ({"out": Array(np.lib.stride_tricks.as_strided(values(16), (4, 8), (4, 4)))}, "itself"),
         ({"x": Array(np.frombuffer(bytearray(33), "float32", 8, 1))}, "not aligned"),
-        ({"x": Array(SCATTERED)}, "limit is 8"),
         ({"mask": values(8)}, "x on cuda:0, mask on cpu:0"),
         ({"out": Array(values((4, 8)), (CUDA, 1))}, "out on cuda:1"),
         ({"arithmetic": "float16"}, "is for a float16 x"),

@@ -1,9 +1,9 @@
-// The GPU library's C interface. Each function returns null, or a sentence that says what is wrong.
-#include <algorithm>
+// The GPU library: its table of kernels, and launching them. interface.h says how it is called.
 #include <cstdio>
-#include <cstring>
-#include <utility>
+#include <map>
 
+#include "geometry.h"
+#include "layout.h"
 #include "softmax.h"
 
 namespace gpu {
@@ -11,47 +11,46 @@ namespace {
 
 using Kernel = void (*)(Softmax);
 
-// The ways to run one type, narrowest rows first. Few values a thread keep more threads at work.
-constexpr int kTiers = 3;
-constexpr int kValues[kTiers] = {8, 16, 32};
-constexpr int kWidest[kTiers] = {256 * kValues[0], 512 * kValues[1], kMostThreads * kValues[2]};
-
 struct Entry {
   Type type, arithmetic;
-  int element_bytes;
-  Kernel even[kTiers], uneven[kTiers], in_two_passes;
+  Kernel kernels[kStrided + 1][kTiers + 1];  // By access and tier. More would not fit registers.
+
+  int tiers(Access access) const {
+    return int(std::find(kernels[access], kernels[access] + kTiers, nullptr) - kernels[access]);
+  }
 };
 
-template <class T, class Pair, int... kTier>
-Entry make_entry(Type type, Type arithmetic, std::integer_sequence<int, kTier...>) {
+template <class T, class Pair>
+Entry make_entry(Type type, Type arithmetic) {
   return {type,
           arithmetic,
-          sizeof(T),
-          {softmax_in_registers<T, Pair, kValues[kTier], true>...},
-          {softmax_in_registers<T, Pair, kValues[kTier], false>...},
-          softmax_in_two_passes<T>};
+          {{softmax_in_registers<T, Pair, 8, kInPacks>, softmax_in_registers<T, Pair, 16, kInPacks>,
+            softmax_in_registers<T, Pair, 32, kInPacks>, softmax_in_two_passes<T, 16, kInPacks>},
+           {softmax_in_registers<T, Pair, 8, kSingly>, softmax_in_registers<T, Pair, 16, kSingly>,
+            nullptr, softmax_in_two_passes<T, 16, kSingly>},
+           {softmax_in_registers<T, Pair, 8, kStrided>, nullptr, nullptr,
+            softmax_in_two_passes<T, 8, kStrided>}}};
 }
-
-constexpr std::make_integer_sequence<int, kTiers> kEachTier;
 
 // The one table: both gpu_refusal and gpu_softmax go by it.
 const Entry kSoftmax[] = {
-    make_entry<float, FloatPair>(kFloat32, kFloat32, kEachTier),
-    make_entry<Half, FloatPair>(kFloat16, kFloat32, kEachTier),
-    make_entry<BFloat, FloatPair>(kBFloat16, kFloat32, kEachTier),
-    make_entry<Half, HalfPair>(kFloat16, kFloat16, kEachTier),
+    make_entry<float, FloatPair>(Type::kFloat32, Type::kFloat32),
+    make_entry<Half, FloatPair>(Type::kFloat16, Type::kFloat32),
+    make_entry<BFloat, FloatPair>(Type::kBFloat16, Type::kFloat32),
+    make_entry<Half, HalfPair>(Type::kFloat16, Type::kFloat16),
 };
 
 Type type_named(const char* name) {
-  const char* const names[kNoType] = {"float32", "float16", "bfloat16", "float64"};
-  int type = 0;
-  while (type < kNoType && !(name && std::strcmp(name, names[type]) == 0)) ++type;
-  return static_cast<Type>(type);
+  const char* const names[] = {"float32", "float16", "bfloat16", "float64"};
+  for (int type = 0; type < int(std::size(names)); ++type) {
+    if (std::strcmp(name, names[type]) == 0) return static_cast<Type>(type);
+  }
+  return Type::kOther;
 }
 
-const Entry* find_entry(const char* type, const char* arithmetic) {
+const Entry* find_entry(Type type, Type arithmetic) {
   for (const Entry& entry : kSoftmax) {
-    if (entry.type == type_named(type) && entry.arithmetic == type_named(arithmetic)) return &entry;
+    if (entry.type == type && entry.arithmetic == arithmetic) return &entry;
   }
   return nullptr;
 }
@@ -69,56 +68,50 @@ const char* failure(const char* doing, GPU(Error_t) error) {
   return sentence("%s failed: %s", doing, GPU(GetErrorString)(error));
 }
 
-// Runs `work` with a device current, and leaves the caller's own as it was.
+// Of the current device.
+const char* describe(int device, Card& card) {
+  const auto* kernel = reinterpret_cast<const void*>(kSoftmax[0].kernels[0][0]);
+  GPU(FuncAttributes) code;
+  auto error = GPU(FuncGetAttributes)(&code, kernel);
+  if (!error) error = GPU(DeviceGetAttribute)(&card.most_blocks, GPU_MOST_BLOCKS, device);
+  if (error) return failure("finding this device's code", error);
+  // HIP also needs a launch's threads to be counted in 32 bits.
+  card.most_blocks = std::min(card.most_blocks, 1 << 21);
+  card.most_cluster = cluster::most_blocks(kernel, code);
+  card.has_half_arithmetic = has_half_arithmetic(code);
+  return nullptr;
+}
+
+// Runs work(card) with a device current, and leaves the caller's own as it was.
 template <class Work>
 const char* on_device(int device, Work work) {
   int previous = 0;
-  if (const char* error = failure("starting the GPU runtime", GPU(GetDevice)(&previous)))
-    return error;
-  if (previous == device) return work();
-  if (const char* error = failure("choosing the device", GPU(SetDevice)(device))) return error;
-  const char* error = work();
-  static_cast<void>(GPU(SetDevice)(previous));
+  const char* error = failure("starting the GPU runtime", GPU(GetDevice)(&previous));
+  if (!error && previous != device) error = failure("choosing the device", GPU(SetDevice)(device));
+  if (error) return error;
+  thread_local std::map<int, Card> cards;
+  Card& card = cards[device];
+  if (!card.most_cluster) error = describe(device, card);
+  if (!error) error = work(card);
+  if (previous != device) static_cast<void>(GPU(SetDevice)(previous));
   return error;
 }
 
-// Whether every row is contiguous and begins a pack.
-bool is_aligned(const View& view, int axes, int element_bytes) {
-  auto offsets = reinterpret_cast<std::uintptr_t>(view.data);
-  for (int axis = 0; axis < axes; ++axis) offsets |= view.strides[axis] * element_bytes;
-  return view.step == 1 && offsets % kPackBytes == 0;
-}
+GPU(Error_t) launch(const Entry& entry, Softmax job, const Card& card, GPU(Stream_t) stream) {
+  const Access access = access_for(job, entry.type);
+  const Threads threads = threads_for(card, job.width, entry.tiers(access));
+  const Kernel kernel = entry.kernels[access][threads.tier];
 
-const char* launch(const Entry& entry, Softmax job, int device, GPU(Stream_t) stream) {
-  const int pack = kPackBytes / entry.element_bytes;
-  const bool aligned = is_aligned(job.x, job.axes, entry.element_bytes);
-  const bool even =
-      aligned && job.width % pack == 0 && is_aligned(job.out, job.axes, entry.element_bytes);
-  const std::int64_t span =
-      job.width + (aligned ? 0 : pack - 1);  // The first pack may begin early.
-  int tier = 0;
-  while (tier < kTiers && span > kWidest[tier]) ++tier;
-  Kernel kernel = entry.in_two_passes;
-  dim3 block(kMostThreads);
-  if (tier < kTiers) {
-    const auto warps = static_cast<unsigned>((span - 1) / (kValues[tier] * kWarp) + 1);
-    kernel = (even ? entry.even : entry.uneven)[tier];
-    block = dim3(warps * kWarp, warps == 1 ? 4 : 1);
-  }
-
-  int most_blocks = 0;
-  auto error = GPU(DeviceGetAttribute)(&most_blocks, GPU_MOST_BLOCKS, device);
-  // HIP also needs a launch's threads to be counted in 32 bits.
-  const std::int64_t at_once = std::int64_t{std::min(most_blocks, 1 << 21)} * block.y;
-  for (job.first_row = 0; error == GPU(Success) && job.first_row < job.rows;
-       job.first_row += at_once) {
-    const std::int64_t rows = std::min(job.rows - job.first_row, at_once);
-    const dim3 grid(static_cast<unsigned>((rows - 1) / block.y + 1));
+  const Index at_once = Index{card.most_blocks} / threads.blocks * threads.block.y;
+  for (job.first_row = 0; job.first_row < job.rows; job.first_row += at_once) {
+    const Index rows = std::min(job.rows - job.first_row, at_once);
     void* arguments[] = {&job};
-    error =
-        GPU(LaunchKernel)(reinterpret_cast<const void*>(kernel), grid, block, arguments, 0, stream);
+    const auto error = cluster::launch(reinterpret_cast<const void*>(kernel),
+                                       unsigned(kernels::ceil_div(rows, threads.block.y)),
+                                       threads.blocks, threads.block, arguments, stream);
+    if (error) return error;
   }
-  return failure("launching softmax", error);
+  return GPU(Success);
 }
 
 }  // namespace
@@ -131,32 +124,27 @@ EXPORT const char* gpu_refusal(const char* op, const char* x, const char* mask,
                                const char* arithmetic, int device) {
   using namespace gpu;
   if (std::strcmp(op, "softmax") != 0) return sentence("there is no GPU kernel for %s", op);
-  const Entry* entry = find_entry(x, arithmetic);
+  const Entry* entry = find_entry(type_named(x), type_named(arithmetic));
   if (!entry) return sentence("there is no GPU softmax of %s in %s arithmetic", x, arithmetic);
-  if (mask && type_named(mask) == kNoType) return sentence("GPU softmax takes no %s mask", mask);
-  return on_device(device, [&]() -> const char* {
-    GPU(FuncAttributes) code;
-    const auto found = GPU(FuncGetAttributes)(&code, reinterpret_cast<const void*>(entry->even[0]));
-    if (const char* error = failure("finding this device's code", found)) return error;
-    if (entry->arithmetic == kFloat16 && !has_half_arithmetic(code)) {
-      return sentence("float16 arithmetic needs a card and a build for sm_%d or later",
-                      GPU_FIRST_HALF_ARCH);
-    }
-    return nullptr;
+  if (mask && type_named(mask) == Type::kOther)
+    return sentence("GPU softmax takes no %s mask", mask);
+  return on_device(device, [&](const Card& card) -> const char* {
+    if (entry->arithmetic != Type::kFloat16 || card.has_half_arithmetic) return nullptr;
+    return sentence("float16 arithmetic needs a card and a build for sm_%d or later",
+                    GPU_FIRST_HALF_ARCH);
   });
 }
 
-// Only for what gpu_refusal accepts, and an array that is not empty. `wait` waits for the result.
-EXPORT const char* gpu_softmax(const gpu::Softmax* given, const char* x, const char* mask,
-                               const char* arithmetic, int device, void* stream, bool wait) {
+EXPORT const char* gpu_softmax(const gpu::SoftmaxCall* call) {
   using namespace gpu;
-  const Entry* entry = find_entry(x, arithmetic);
-  if (!entry) return gpu_refusal("softmax", x, mask, arithmetic, device);
-  Softmax job = *given;
-  job.mask_type = type_named(mask);
-  const auto queue = static_cast<GPU(Stream_t)>(stream);
-  return on_device(device, [&] {
-    const char* error = launch(*entry, job, device, queue);
-    return error || !wait ? error : failure("running softmax", GPU(StreamSynchronize)(queue));
+  const Entry& entry = *find_entry(call->x->type, call->arithmetic);
+  const Layout layout(*call);
+  const auto stream = static_cast<GPU(Stream_t)>(call->stream);
+  return on_device(call->device, [&](const Card& card) -> const char* {
+    for (Index job = 0; job < layout.jobs(); ++job) {
+      const auto error = launch(entry, layout.job(job), card, stream);
+      if (error) return failure("launching softmax", error);
+    }
+    return call->wait ? failure("running softmax", GPU(StreamSynchronize)(stream)) : nullptr;
   });
 }

@@ -5,15 +5,16 @@
 #include <cstdint>
 
 #include "runtime.h"
+#include "types.h"
 
 namespace gpu {
 
-enum Type : std::int32_t { kFloat32, kFloat16, kBFloat16, kFloat64, kNoType };
+using kernels::Index;
+using kernels::Type;
 
 struct Half {
   std::uint16_t bits;
 };
-// Converted with integer operations, so that every card takes it.
 struct BFloat {
   std::uint16_t bits;
 };
@@ -23,14 +24,26 @@ __device__ inline float to_float(double x) { return static_cast<float>(x); }
 __device__ inline float to_float(Half x) { return __half2float(__ushort_as_half(x.bits)); }
 __device__ inline float to_float(BFloat x) { return __uint_as_float(std::uint32_t{x.bits} << 16); }
 
-// These round to nearest, ties to even.
-__device__ inline void assign(float& to, float x) { to = x; }
-__device__ inline void assign(Half& to, float x) { to.bits = __half_as_ushort(__float2half(x)); }
-__device__ inline void assign(BFloat& to, float x) {
-  const std::uint32_t bits = __float_as_uint(x);
-  const bool is_nan = (bits & 0x7FFFFFFFu) > 0x7F800000u;
-  to.bits =
-      static_cast<std::uint16_t>(is_nan ? 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16);
+// These round to nearest, ties to even. A card converts two values faster than one.
+__device__ inline void assign_two(float* to, float a, float b) { to[0] = a, to[1] = b; }
+
+__device__ inline void assign_two(Half* to, float a, float b) {
+  const __half2 both = __floats2half2_rn(a, b);
+  memcpy(static_cast<void*>(to), &both, sizeof both);
+}
+
+__device__ inline void assign_two(BFloat* to, float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  std::uint32_t both;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(b), "f"(a));
+  memcpy(to, &both, sizeof both);
+#else
+  for (int i = 0; i < 2; ++i) {
+    const std::uint32_t bits = __float_as_uint(i ? b : a);
+    const bool is_nan = (bits & 0x7FFFFFFFu) > 0x7F800000u;
+    to[i].bits = std::uint16_t(is_nan ? 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16);
+  }
+#endif
 }
 
 struct FloatPair {
@@ -40,7 +53,7 @@ struct FloatPair {
   __device__ float low() const { return a; }
   __device__ float high() const { return b; }
   __device__ FloatPair max(FloatPair other) const { return {fmaxf(a, other.a), fmaxf(b, other.b)}; }
-  __device__ FloatPair exp_minus(float top) const { return {__expf(a - top), __expf(b - top)}; }
+  __device__ FloatPair exp_minus(float top) const { return {exp_of(a - top), exp_of(b - top)}; }
 };
 
 #ifdef GPU_HAS_HALF_ARITHMETIC

@@ -3,6 +3,7 @@
 
 #include <manyarch/half.h>
 
+#include <algorithm>
 #include <cstring>
 
 #ifdef __HIP__
@@ -25,6 +26,17 @@ namespace gpu {
 
 // AMD's wavefronts of 64 are treated as two warps.
 constexpr int kWarp = 32;
+constexpr int kMostThreads = 1024;
+
+// A result under 1.2e-38 becomes 0, which saves three instructions of five.
+__device__ inline float exp_of(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+  return x;
+#else
+  return __expf(x);
+#endif
+}
 
 __device__ inline float from_lane_xor(float value, int bits) {
 #ifdef __HIP__

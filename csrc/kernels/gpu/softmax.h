@@ -1,242 +1,169 @@
 // out = softmax(x * scale + mask) along the last axis: the code that runs on the device.
+//
+// A row has blockDim.x threads in each block of a cluster. Where that is a warp or less, it is a
+// power of two, the cluster is one block, and the block takes blockDim.y rows.
 #pragma once
 
-#include "numbers.h"
+#include "cluster.h"
+#include "row.h"
 
 namespace gpu {
 
-constexpr int kMostAxes = 8;  // Before the last one.
-constexpr int kMostThreads = 1024;
-constexpr int kPackBytes = 16;  // The widest load.
+constexpr int kFewestValues = 8;  // That a kernel keeps in each thread.
 
-// manyarch/kernels/_gpu.py has the same two layouts. Strides are in elements.
-struct View {
-  void* data;
-  std::int64_t step;                // Along a row.
-  std::int64_t strides[kMostAxes];  // Between rows, innermost axis first.
+// Of some logits: the largest, and the sum of exp(logit - top).
+struct alignas(8) Weight {
+  float top, sum;
+
+  // What may be taken from each logit: -inf less -inf would be NaN.
+  __device__ float base() const { return top == -INFINITY ? 0 : top; }
 };
 
-struct Softmax {
-  View x, mask, out;
-  std::int64_t shape[kMostAxes];
-  std::int64_t first_row, rows, width;
-  std::int32_t axes;
-  Type mask_type;
-  float scale;
-};
-
-template <class T>
-struct alignas(kPackBytes) Pack {
-  static constexpr int kSize = kPackBytes / sizeof(T);
-  T at[kSize];
-};
-
-// One row of the three arrays, cut into packs that are aligned in x. The first pack may so begin
-// before the row, and the last may end after it. What lies outside is neither read nor written.
-// kEven is for the common widths, where each row of x and out is whole packs and nothing else.
-template <class T, class Column, bool kEven>
-class Row {
- public:
-  static constexpr int kPack = Pack<T>::kSize;
-
-  __device__ Row(const Softmax& job, std::int64_t row) : job_(job), width_(Column(job.width)) {
-    std::int64_t x = 0, out = 0;
+// Each of a row's lanes in a warp gets the result.
+template <class Join>
+__device__ float across_lanes(float value, Join join) {
 #pragma unroll
-    for (int axis = 0; axis < kMostAxes; ++axis) {
-      if (axis >= job.axes) break;
-      std::int64_t index = row;
-      if (axis + 1 < job.axes) {
-        row /= job.shape[axis];
-        index -= row * job.shape[axis];
-      }
-      x += index * job.x.strides[axis];
-      mask_ += index * job.mask.strides[axis];
-      out += index * job.out.strides[axis];
-    }
-    x_ = static_cast<const T*>(job.x.data) + x;
-    out_ = static_cast<T*>(job.out.data) + out;
-    lead_ = !kEven && job.x.step == 1 ? past_alignment(x_) : 0;
-    out_is_aligned_ = kEven || (job.out.step == 1 && past_alignment(out_) == lead_);
+  for (unsigned bits = kWarp / 2; bits > 0; bits /= 2) {
+    if (bits < blockDim.x) value = join(value, from_lane_xor(value, int(bits)));
   }
-
-  __device__ Column column_of(Column pack) const { return pack * kPack - lead_; }
-
-  __device__ Pack<T> load(Column column) const {
-    if ((kEven || job_.x.step == 1) && is_whole(column)) {
-      return *reinterpret_cast<const Pack<T>*>(x_ + column);
-    }
-    Pack<T> pack{};
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      if (has(column, i)) pack.at[i] = x_[(column + i) * job_.x.step];
-    }
-    return pack;
-  }
-
-  // Outside the row a logit is -inf, which adds nothing to the sum.
-  __device__ void logits(const Pack<T>& pack, Column column, float (&values)[kPack]) const {
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      values[i] = has(column, i) ? to_float(pack.at[i]) * job_.scale : -INFINITY;
-    }
-    if (job_.mask_type == kNoType) return;
-    if (job_.mask_type == kFloat32) add_mask<float>(column, values);
-    if (job_.mask_type == kFloat16) add_mask<Half>(column, values);
-    if (job_.mask_type == kBFloat16) add_mask<BFloat>(column, values);
-    if (job_.mask_type == kFloat64) add_mask<double>(column, values);
-  }
-
-  __device__ void store(Column column, const float (&values)[kPack]) const {
-    Pack<T> pack;
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) assign(pack.at[i], values[i]);
-    if (out_is_aligned_ && is_whole(column)) {
-      store_16_bytes(out_ + column, &pack);
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      if (has(column, i)) out_[(column + i) * job_.out.step] = pack.at[i];
-    }
-  }
-
- private:
-  __device__ static int past_alignment(const T* address) {
-    return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % kPackBytes / sizeof(T));
-  }
-
-  // Whether the row has value `i` of the pack that begins at `column`.
-  __device__ bool has(Column column, int i) const {
-    return kEven ? column < width_ : column + i >= 0 && column + i < width_;
-  }
-
-  __device__ bool is_whole(Column column) const { return has(column, 0) && has(column, kPack - 1); }
-
-  template <class M>
-  __device__ void add_mask(Column column, float (&values)[kPack]) const {
-    const M* mask = static_cast<const M*>(job_.mask.data) + mask_;
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      if (has(column, i)) values[i] += to_float(mask[(column + i) * job_.mask.step]);
-    }
-  }
-
-  const Softmax& job_;
-  const Column width_;
-  const T* x_;
-  T* out_;
-  std::int64_t mask_ = 0;
-  int lead_;
-  bool out_is_aligned_;
-};
-
-struct Max {
-  __device__ static float none() { return -INFINITY; }
-  __device__ static float of(float a, float b) { return fmaxf(a, b); }
-};
-
-struct Sum {
-  __device__ static float none() { return 0; }
-  __device__ static float of(float a, float b) { return a + b; }
-};
-
-template <class Op>
-__device__ float across_warp(float value) {
-#pragma unroll
-  for (int bits = kWarp / 2; bits > 0; bits /= 2) value = Op::of(value, from_lane_xor(value, bits));
   return value;
 }
 
-// Every thread of a row gets the result. A row has either one warp or the whole block. Each Op
-// has its own shared memory and is used once in a kernel, so no warp can overwrite a value that
-// a slower one has yet to read.
-template <class Op>
-__device__ float across_row(float value) {
-  __shared__ float of_warp[kMostThreads / kWarp];
-  value = across_warp<Op>(value);
-  if (blockDim.x == kWarp) return value;
-  const unsigned lane = threadIdx.x % kWarp;
-  if (lane == 0) of_warp[threadIdx.x / kWarp] = value;
-  __syncthreads();
-  return across_warp<Op>(lane < blockDim.x / kWarp ? of_warp[lane] : Op::none());
+__device__ inline float max_across_lanes(float value) {
+  return across_lanes(value, [](float a, float b) { return fmaxf(a, b); });
 }
 
-// Reads each row once, and keeps kValues of it in each thread's registers.
-template <class T, class Pair, int kValues, bool kEven>
+__device__ inline float sum_across_lanes(float value) {
+  return across_lanes(value, [](float a, float b) { return a + b; });
+}
+
+// Written once in a kernel, so no warp can overwrite what a slower one has yet to read.
+__shared__ Weight of_warp[cluster::kMostBlocks * kMostThreads / kWarp];
+
+__device__ inline void start_block() {
+  if (cluster::blocks() > 1) cluster::arrive_empty_handed();
+}
+
+// From each warp's weight to the row's. The kernel must have called start_block.
+__device__ inline Weight across_warps(Weight own) {
+  if (blockDim.x <= kWarp) return own;
+  const unsigned lane = threadIdx.x % kWarp, warps = blockDim.x / kWarp, blocks = cluster::blocks();
+  Weight& slot = of_warp[cluster::rank() * warps + threadIdx.x / kWarp];
+  if (blocks == 1) {
+    if (lane == 0) slot = own;
+    __syncthreads();
+  } else {
+    cluster::wait();  // A block has no shared memory until it starts.
+    if (lane < blocks) cluster::in_block(lane, slot) = own;
+    cluster::arrive();
+    cluster::wait();
+  }
+  float top = -INFINITY, sum = 0;
+#pragma unroll 1
+  for (unsigned i = lane; i < blocks * warps; i += kWarp) top = fmaxf(top, of_warp[i].top);
+  top = max_across_lanes(top);
+#pragma unroll 1
+  for (unsigned i = lane; i < blocks * warps; i += kWarp) {
+    sum += of_warp[i].sum * exp_of(of_warp[i].top - top);
+  }
+  return {top, sum_across_lanes(sum)};
+}
+
+// This thread's places at the start of a row. Each warp takes one stretch of it.
+template <class T, int kValues, Access kAccess>
+__device__ Places<T, kValues, kAccess> first_places(const Softmax& job) {
+  // Only the narrowest kernel shares a warp between rows. A constant makes the others' loads
+  // cheaper.
+  const unsigned lanes = kValues == kFewestValues && blockDim.x < kWarp ? blockDim.x : kWarp;
+  const unsigned thread = cluster::rank() * blockDim.x + threadIdx.x, lane = thread % kWarp;
+  const Index row = job.first_row + Index{cluster::index()} * blockDim.y + threadIdx.y;
+  constexpr int kPack = Places<T, kValues, kAccess>::kPack;
+  Places<T, kValues, kAccess> places(job, row, int(lanes) * kPack);
+  places.advance((thread - lane) * kValues + lane * kPack);
+  return places;
+}
+
+// The values that one thread holds in its registers.
+template <class Pair, int kValues>
+class Share {
+ public:
+  template <class Places>
+  __device__ explicit Share(const Places& places) {
+    float logits[kValues];
+    places.load(logits);
+#pragma unroll
+    for (int i = 0; i < kValues; i += 2) pairs_[i / 2] = Pair::of(logits[i], logits[i + 1]);
+  }
+
+  __device__ float top() const {
+    Pair tops = pairs_[0];
+#pragma unroll
+    for (int i = 1; i < kValues / 2; ++i) tops = tops.max(pairs_[i]);
+    return fmaxf(tops.low(), tops.high());
+  }
+
+  // Gives the sum, which is always float32: in float16, ones would stop counting at 2,048.
+  __device__ float exponentiate(float base) {
+    float sum = 0;
+#pragma unroll
+    for (Pair& pair : pairs_) {
+      pair = pair.exp_minus(base);
+      sum += pair.low() + pair.high();
+    }
+    return sum;
+  }
+
+  template <class Places>
+  __device__ void store(const Places& places, float factor) const {
+    float results[kValues];
+#pragma unroll
+    for (int i = 0; i < kValues; i += 2) {
+      results[i] = pairs_[i / 2].low() * factor;
+      results[i + 1] = pairs_[i / 2].high() * factor;
+    }
+    places.store(results);
+  }
+
+ private:
+  Pair pairs_[kValues / 2];
+};
+
+// Reads each row once. Each warp works from its own maximum, so the warps meet only once.
+template <class T, class Pair, int kValues, Access kAccess>
 __global__ void __launch_bounds__(kMostThreads) softmax_in_registers(const Softmax job) {
-  constexpr int kPack = Pack<T>::kSize, kPacks = kValues / kPack, kPairs = kPack / 2;
-  const std::int64_t index = job.first_row + std::int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  if (index >= job.rows) return;  // A whole warp, in a block that has no barrier.
-  const Row<T, int, kEven> row(job, index);
-  const auto column = [&](int p) { return row.column_of(int(p * blockDim.x + threadIdx.x)); };
-
-  Pack<T> packs[kPacks];  // Every load is under way before the first is needed.
-#pragma unroll
-  for (int p = 0; p < kPacks; ++p) packs[p] = row.load(column(p));
-
-  Pair pairs[kPacks][kPairs], tops = Pair::of(-INFINITY, -INFINITY);
-#pragma unroll
-  for (int p = 0; p < kPacks; ++p) {
-    float values[kPack];
-    row.logits(packs[p], column(p), values);
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      pairs[p][i] = Pair::of(values[2 * i], values[2 * i + 1]);
-      tops = tops.max(pairs[p][i]);
-    }
-  }
-  const float top = across_row<Max>(fmaxf(tops.low(), tops.high()));
-
-  float sum = 0;  // Always float32: in float16, ones would stop counting at 2,048.
-#pragma unroll
-  for (int p = 0; p < kPacks; ++p) {
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      pairs[p][i] = pairs[p][i].exp_minus(top);
-      sum += pairs[p][i].low() + pairs[p][i].high();
-    }
-  }
-  const float share = 1 / across_row<Sum>(sum);
-
-#pragma unroll
-  for (int p = 0; p < kPacks; ++p) {
-    float values[kPack];
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      values[2 * i] = pairs[p][i].low() * share;
-      values[2 * i + 1] = pairs[p][i].high() * share;
-    }
-    row.store(column(p), values);
-  }
+  start_block();
+  const auto places = first_places<T, kValues, kAccess>(job);
+  Share<Pair, kValues> share(places);
+  Weight own{max_across_lanes(share.top()), 0};
+  own.sum = sum_across_lanes(share.exponentiate(own.base()));
+  const Weight all = across_warps(own);
+  share.store(places, exp_of(own.top - all.top) / all.sum);
 }
 
 // For rows of any length: reads once for the maximum and the sum together, and again to write.
-template <class T>
+template <class T, int kValues, Access kAccess>
 __global__ void __launch_bounds__(kMostThreads) softmax_in_two_passes(const Softmax job) {
-  constexpr int kPack = Pack<T>::kSize;
-  const Row<T, std::int64_t, false> row(job, job.first_row + blockIdx.x);
-  const std::int64_t first = row.column_of(threadIdx.x), stride = blockDim.x * kPack;
-  float values[kPack];
+  start_block();
+  auto places = first_places<T, kValues, kAccess>(job);
+  const int stretch = int(cluster::blocks() * blockDim.x) * kValues;
 
-  float own_top = -INFINITY, sum = 0;
-  for (std::int64_t column = first; column < job.width; column += stride) {
-    row.logits(row.load(column), column, values);
-    const float before = own_top;
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) own_top = fmaxf(own_top, values[i]);
-    const float base = own_top == -INFINITY ? 0 : own_top;  // -inf less -inf is NaN.
-    sum *= __expf(before - base);
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) sum += __expf(values[i] - base);
+  Weight own{-INFINITY, 0};
+  Index done = 0;
+  for (; done < job.width; done += stretch, places.advance(stretch)) {
+    Share<FloatPair, kValues> share(places);
+    const float before = own.top;
+    own.top = fmaxf(before, share.top());
+    own.sum = own.sum * exp_of(before - own.base()) + share.exponentiate(own.base());
   }
-  const float top = across_row<Max>(own_top);
-  const float share = 1 / across_row<Sum>(sum * __expf(own_top - top));
+  Weight warp{max_across_lanes(own.top), 0};
+  warp.sum = sum_across_lanes(own.sum * exp_of(own.top - warp.base()));
+  const Weight all = across_warps(warp);
 
-  for (std::int64_t column = first; column < job.width; column += stride) {
-    row.logits(row.load(column), column, values);
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) values[i] = __expf(values[i] - top) * share;
-    row.store(column, values);
+  for (; done > 0; done -= stretch) {  // Backwards, as the row's end is likeliest to be cached.
+    places.advance(-stretch);
+    Share<FloatPair, kValues> share(places);
+    share.exponentiate(all.top);
+    share.store(places, 1 / all.sum);
   }
 }
 

@@ -78,20 +78,13 @@ bool is_numpy_bfloat16(PyObject* array) {
   return true;
 }
 
-bool is_host_memory(long device) {
-  return device == dlpack::kCpu || device == dlpack::kCudaHost || device == dlpack::kRocmHost;
-}
-
 // Puts the argument's name on the error that its own library raised.
 bool unreadable(const char* name) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) {
     return false;
   }
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyErr_NormalizeException(&type, &value, &traceback);
-  const Ref owned[] = {Ref(type), Ref(value), Ref(traceback)};
-  const Ref lines(PyUnicode_FromFormat("%S\n", value));  // PyTorch appends a C++ stack trace.
+  // PyTorch appends a C++ stack trace.
+  const Ref lines(PyUnicode_FromFormat("%S\n", static_cast<PyObject*>(take_error())));
   const Ref first(
       lines ? PyUnicode_Substring(lines, 0, PyUnicode_FindChar(lines, '\n', 0, PY_SSIZE_T_MAX, 1))
             : nullptr);
@@ -103,6 +96,11 @@ bool unreadable(const char* name) {
 
 Argument::~Argument() {
   if (holds_buffer_) PyBuffer_Release(&buffer_);
+}
+
+bool Argument::is_elsewhere() const {
+  return device_type != dlpack::kCpu && device_type != dlpack::kCudaHost &&
+         device_type != dlpack::kRocmHost;
 }
 
 bool Argument::read() {
@@ -152,8 +150,8 @@ bool Argument::read_numpy() {
 }
 
 bool Argument::read_tensor(const dlpack::Tensor& tensor) {
-  elsewhere = !is_host_memory(tensor.device_type);
-  if (elsewhere) return true;
+  device_type = tensor.device_type;
+  device = tensor.device_id;
   array.type = find_type([&](const Spelling& type, Index size) {
     return type.dlpack_code == tensor.code && size * 8 == tensor.bits && tensor.lanes == 1;
   });
@@ -176,15 +174,14 @@ bool Argument::read_exchange() {
 }
 
 bool Argument::read_dlpack() {
-  const Ref device(PyObject_CallMethod(object, "__dlpack_device__", nullptr));
-  const Ref device_type(device ? PySequence_GetItem(device, 0) : nullptr);
-  const long device_number = device_type ? PyLong_AsLong(device_type) : -1;
-  if (PyErr_Occurred()) return unreadable(name);
-  elsewhere = !is_host_memory(device_number);
-  if (elsewhere) return true;
+  const Ref place(PyObject_CallMethod(object, "__dlpack_device__", nullptr));
+  if (!place || !PyArg_Parse(place, "(ii)", &device_type, &device)) return unreadable(name);
+  static Imported exporter("manyarch.kernels._interchange", "export");
+  return is_elsewhere() || read_capsule(exporter.call("(O)", object));
+}
 
-  const Ref exporter = package_attribute("manyarch.kernels._interchange", "export");
-  capsule_ = Ref(exporter ? PyObject_CallFunctionObjArgs(exporter, object, nullptr) : nullptr);
+bool Argument::read_capsule(Ref capsule) {
+  capsule_ = std::move(capsule);
   if (!capsule_) return unreadable(name);
   // The capsule is left unclaimed, so it releases the tensor when this argument goes.
   if (PyCapsule_IsValid(capsule_, dlpack::Managed::kCapsule)) {

@@ -21,8 +21,12 @@ class Argument {
   // Whether the caller gave anything but None.
   explicit operator bool() const { return object && object != Py_None; }
 
-  // Fills in the fields below, or only `elsewhere` for an array in a GPU's memory.
+  // Fills in the fields below. Of a kDLPack array that is elsewhere it finds only the device: the
+  // layout comes from a capsule that is made for a stream.
   bool read();
+  bool read_capsule(Ref capsule);
+  // Whether it is outside the CPU's memory.
+  bool is_elsewhere() const;
   // Fails for a tensor whose autograd graph the result would lack.
   bool check_no_gradient() const;
   // Tells autograd that the array changed.
@@ -33,7 +37,8 @@ class Argument {
   PyObject* const object;
   Array array;
   Producer producer{};
-  bool elsewhere = false, writable = false;
+  int device_type = dlpack::kCpu, device = 0;
+  bool writable = false;
 
  private:
   bool read_numpy();

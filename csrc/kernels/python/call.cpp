@@ -93,20 +93,22 @@ bool Call::bind() {
   return true;
 }
 
-bool Call::read(std::initializer_list<Argument*> arrays) {
+bool Call::read(std::initializer_list<Argument*> arrays, PyObject* arithmetic) {
   bool elsewhere = false;
   for (Argument* argument : arrays) {
     if (!*argument) continue;
     if (!argument->read() || !argument->check_no_gradient()) return false;
-    elsewhere |= argument->elsewhere;
+    elsewhere |= argument->is_elsewhere();
   }
-  if (elsewhere) {
-    result_ = run_on_device();
-    return false;
-  }
-  return std::all_of(arrays.begin(), arrays.end(), [this](const Argument* argument) {
-    return !*argument || check_type(*argument);
-  });
+  const auto check_types = [&] {
+    return std::all_of(arrays.begin(), arrays.end(),
+                       [this](const Argument* each) { return !*each || check_type(*each); });
+  };
+  if (!elsewhere) return check_types();
+  const char* op = operation_.name;
+  if (gpu_.read(op, arrays) && check_types() && gpu_.find(op, arrays, arithmetic)) return true;
+  if (Gpu::has_refused()) result_ = fall_back();
+  return false;
 }
 
 bool Call::check_type(const Argument& argument) const {
@@ -121,23 +123,25 @@ bool Call::check_type(const Argument& argument) const {
   return true;
 }
 
-Ref Call::run_on_device() const {
-  const Ref run = package_attribute("manyarch.kernels._device", "run");
-  const Ref args(run ? PyTuple_New(count_) : nullptr);
+Ref Call::fall_back() const {
+  static Imported on_cpu("manyarch.kernels._device", "fall_back");
+  const Ref refusal = take_error();
+  const Ref args(PyTuple_New(count_));
   const Ref kwargs(args ? PyDict_New() : nullptr);
   if (!kwargs) return Ref();
   for (Py_ssize_t i = 0; i < count_; ++i) PyTuple_SetItem(args, i, Py_NewRef(args_[i]));
   for (Py_ssize_t i = 0; keywords_ && i < PyTuple_Size(keywords_); ++i) {
     if (PyDict_SetItem(kwargs, PyTuple_GetItem(keywords_, i), args_[count_ + i]) < 0) return Ref();
   }
-  return Ref(PyObject_CallFunction(run, "sOO", operation_.name, static_cast<PyObject*>(args),
-                                   static_cast<PyObject*>(kwargs)));
+  return on_cpu.call("sOOO", operation_.name, static_cast<PyObject*>(args),
+                     static_cast<PyObject*>(kwargs), static_cast<PyObject*>(refusal));
 }
 
 bool Call::prepare_result(Array& layout, std::initializer_list<const Argument*> inputs,
                           const Argument* out) {
   if (!out || !*out) {
-    result_ = new_result(**inputs.begin(), layout);
+    const Argument& like = **inputs.begin();
+    result_ = gpu_ ? gpu_.new_result(like, layout) : new_result(like, layout);
     return result_ != nullptr;
   }
   if (!check_out(*out, layout, inputs) || !out->mark_written()) return false;

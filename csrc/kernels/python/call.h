@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "python/argument.h"
+#include "python/gpu.h"
 #include "python/operations.h"
 
 namespace kernels::python {
@@ -22,8 +23,10 @@ class Call {
   }
 
   // Reads the arrays and checks their types against the table. False means that the call is over
-  // and outcome() is its value: it failed, or an array was on a GPU and the Python side ran it.
-  bool read(std::initializer_list<Argument*> arrays);
+  // and outcome() is its value: it failed, or their GPU does not run it and they went to the CPU.
+  bool read(std::initializer_list<Argument*> arrays, PyObject* arithmetic = nullptr);
+  // True if the call is to run on one.
+  const Gpu& gpu() const { return gpu_; }
   PyObject* outcome() { return result_.release(); }
 
   // Makes the result, like the first input, or checks `out` if that was given. `layout` brings the
@@ -44,13 +47,14 @@ class Call {
   static constexpr Index kElementsWithoutGil = 16 << 10;
 
   bool check_type(const Argument& argument) const;
-  Ref run_on_device() const;
+  Ref fall_back() const;
 
   Operation& operation_;
   PyObject* const* args_;
   Py_ssize_t count_;
   PyObject* keywords_;
   PyObject* values_[kMostParameters] = {};
+  Gpu gpu_;
   Ref result_;
 };
 

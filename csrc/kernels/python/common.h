@@ -47,11 +47,36 @@ bool fail(PyObject* type, const char* format, Values... values) {
   return false;
 }
 
-// An attribute of one of this package's Python modules.
-inline Ref package_attribute(const char* module, const char* name) {
-  const Ref found(PyImport_ImportModule(module));
-  return Ref(found ? PyObject_GetAttrString(found, name) : nullptr);
+// The exception that is set, which then is set no more.
+inline Ref take_error() {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  const Ref dropped[] = {Ref(type), Ref(traceback)};
+  return Ref(value);
 }
+
+// An attribute of a module that is imported on first use.
+class Imported {
+ public:
+  constexpr Imported(const char* module, const char* name) : module_(module), name_(name) {}
+
+  PyObject* get() {
+    if (object_) return object_;
+    const Ref module(PyImport_ImportModule(module_));
+    return object_ = module ? PyObject_GetAttrString(module, name_) : nullptr;
+  }
+
+  // `format` is Py_BuildValue's.
+  template <class... Values>
+  Ref call(const char* format, Values... values) {
+    return Ref(get() ? PyObject_CallFunction(get(), format, values...) : nullptr);
+  }
+
+ private:
+  const char *module_, *name_;
+  PyObject* object_ = nullptr;
+};
 
 inline Ref shape_tuple(const Array& array) {
   Ref shape(PyTuple_New(array.ndim));

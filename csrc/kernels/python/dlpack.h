@@ -48,7 +48,7 @@ struct ExchangeApi {
   void* managed_from_object;
   int (*managed_to_object)(ManagedVersioned*, void** object);
   int (*tensor_from_object)(void* object, Tensor*);  // May be null.
-  void* current_stream;
+  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
 
 }  // namespace dlpack

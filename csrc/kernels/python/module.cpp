@@ -60,13 +60,16 @@ PyObject* call_softmax(PyObject*, PyObject* const* args, Py_ssize_t count, PyObj
   float scale = 1;
   if (!call.bind() || !read_scale(call.value(1), scale)) return nullptr;
   Argument x = call.array(0), mask = call.array(2), out = call.array(3);
-  if (!call.read({&x, &mask, &out})) return call.outcome();
-  if (!check_arithmetic(call.value(4))) return nullptr;
+  if (!call.read({&x, &mask, &out}, call.value(4))) return call.outcome();
+  if (!call.gpu() && !check_arithmetic(call.value(4))) return nullptr;
   Array full_mask, result;
   if (!check_has_axis(x) || (mask && !broadcast(mask, x.array, full_mask))) return nullptr;
   shape_like(result, x.array, x.array.type);
   if (!call.prepare_result(result, {&x, &mask}, &out)) return nullptr;
-  const auto kernel = [&] { return softmax(x.array, scale, mask ? &full_mask : nullptr, result); };
+  const Array* added = mask ? &full_mask : nullptr;
+  if (call.gpu())
+    return call.gpu().softmax(x.array, scale, added, result) ? call.outcome() : nullptr;
+  const auto kernel = [&] { return softmax(x.array, scale, added, result); };
   return Call::run(result.size(), kernel) ? call.outcome() : PyErr_NoMemory();
 }
 

@@ -86,24 +86,25 @@ PyObject* memory_dlpack(PyObject* self, PyObject*, PyObject* keywords) {
 PyObject* memory_device(PyObject*, PyObject*) { return Py_BuildValue("(ii)", dlpack::kCpu, 0); }
 
 Ref as_numpy(const Argument& like, const Array& layout, PyObject* memory) {
-  static PyObject *ndarray = nullptr, *dtypes[kTypeCount];
-  if (!ndarray && !(ndarray = package_attribute("numpy", "ndarray").release())) return Ref();
+  static Imported ndarray("numpy", "ndarray");
+  static PyObject* dtypes[kTypeCount];
+  if (!ndarray.get()) return Ref();
   PyObject*& dtype = dtypes[static_cast<int>(layout.type)];
   if (!dtype && layout.type == like.array.type)
     dtype = PyObject_GetAttrString(like.object, "dtype");
   if (!dtype && !PyErr_Occurred()) dtype = PyUnicode_FromString(spelling(layout.type).name);
   const Ref shape = dtype ? shape_tuple(layout) : Ref();
   if (!shape) return Ref();
-  return Ref(
-      PyObject_CallFunctionObjArgs(ndarray, static_cast<PyObject*>(shape), dtype, memory, nullptr));
+  return Ref(PyObject_CallFunctionObjArgs(ndarray.get(), static_cast<PyObject*>(shape), dtype,
+                                          memory, nullptr));
 }
 
 Ref as_other(const Argument& like, const Array& layout, PyObject* memory) {
-  const Ref wrap = package_attribute("manyarch.kernels._interchange", "wrap");
-  const Ref shape = wrap ? shape_tuple(layout) : Ref();
+  static Imported wrap("manyarch.kernels._interchange", "wrap");
+  const Ref shape = shape_tuple(layout);
   if (!shape) return Ref();
-  return Ref(PyObject_CallFunction(wrap, "OOOs", like.object, memory, static_cast<PyObject*>(shape),
-                                   spelling(layout.type).buffer_format));
+  return wrap.call("OOOs", like.object, memory, static_cast<PyObject*>(shape),
+                   spelling(layout.type).buffer_format);
 }
 
 }  // namespace

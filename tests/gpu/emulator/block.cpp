@@ -1,9 +1,7 @@
-// Runs a thread block on one CPU thread, as coroutines. Each warp runs as far ahead of the others
-// as the barriers let it, and blocks take their warps forwards and backwards by turns, so a missing
-// barrier gives a wrong answer every time.
+// Runs a cluster of thread blocks on one CPU thread, as coroutines. Each warp and each block runs
+// as far ahead of the others as the barriers let it, and clusters take them forwards and backwards
+// by turns, so a missing barrier gives a wrong answer every time.
 #include <ucontext.h>
-
-#include <vector>
 
 #include "softmax.h"
 
@@ -21,19 +19,26 @@ dim3 threadIdx, blockIdx, blockDim;
 
 namespace {
 
-constexpr int kWarp = 32, kMostThreads = 1024, kStackBytes = 32 << 10;
-constexpr unsigned kMostBlocks = 5;  // So that tests need several launches.
+using gpu::kMostThreads, gpu::kWarp, gpu::of_warp;
+constexpr unsigned kMostCluster = 8, kStackBytes = 32 << 10;
+constexpr unsigned kMostBlocks = 9;  // So that few rows need several launches.
 
-enum State { kAtShuffle, kAtBarrier, kDone };
+enum State { kAtShuffle, kAtBarrier, kAtClusterBarrier, kDone };
 struct Thread {
   ucontext_t context;
   State state;
   float offered, received;
-  int lane_bits;
+  int lane_bits, arrivals, waits;
   char stack[kStackBytes];
 };
 
-std::vector<Thread> threads(kMostThreads);
+struct Block {
+  Thread threads[kMostThreads];
+  char shared[sizeof of_warp];  // While another block runs.
+};
+
+Block blocks[kMostCluster];
+unsigned cluster_size, cluster_index, rank, warps;
 Thread* running;
 ucontext_t scheduler;
 void (*kernel)(gpu::Softmax);
@@ -44,43 +49,67 @@ void pause_at(State state) {
   swapcontext(&running->context, &scheduler);
 }
 
-// Until the warp ends or comes to a barrier. Returns false if its lanes part ways.
-bool run_warp(unsigned warp) {
-  Thread* lanes = &threads[warp * kWarp];
+unsigned in_turn(unsigned index, unsigned count) {
+  return cluster_index % 2 ? count - 1 - index : index;
+}
+
+// Until the warp ends or comes to a barrier.
+State run_warp(unsigned warp) {
+  Thread* lanes = &blocks[rank].threads[warp * kWarp];
   for (;;) {
     for (unsigned lane = 0; lane < kWarp; ++lane) {
       const unsigned index = warp * kWarp + lane;
       threadIdx = dim3(index % blockDim.x, index / blockDim.x);
       running = &lanes[lane];
       swapcontext(&scheduler, &running->context);
-      if (running->state != lanes[0].state) return false;
+      if (running->state != lanes[0].state)
+        throw "a warp's lanes diverged at a shuffle or a barrier";
     }
-    if (lanes[0].state != kAtShuffle) return true;
+    if (lanes[0].state != kAtShuffle) return lanes[0].state;
     for (int lane = 0; lane < kWarp; ++lane) {
       lanes[lane].received = lanes[lane ^ lanes[lane].lane_bits].offered;
     }
   }
 }
 
+// Runs each part until all stop at the same place, and again while that is their own `barrier`.
+template <class Run>
+State run_together(unsigned count, State barrier, Run run) {
+  for (;;) {
+    const State state = run(in_turn(0, count));
+    for (unsigned i = 1; i < count; ++i) {
+      if (run(in_turn(i, count)) != state) throw "threads ended while others were at a barrier";
+    }
+    if (state != barrier) return state;
+  }
+}
+
 void start(Thread& thread) {
+  thread.arrivals = thread.waits = 0;
   getcontext(&thread.context);
   thread.context.uc_stack.ss_sp = thread.stack;
   thread.context.uc_stack.ss_size = kStackBytes;
   makecontext(&thread.context, [] { kernel(*argument), pause_at(kDone); }, 0);
 }
 
-cudaError_t run_block(unsigned warps) {
-  for (unsigned i = 0; i < warps * kWarp; ++i) start(threads[i]);
-  for (;;) {
-    unsigned done = 0;
-    for (unsigned i = 0; i < warps; ++i) {
-      const unsigned warp = blockIdx.x % 2 ? warps - 1 - i : i;
-      if (!run_warp(warp)) return "a warp's lanes diverged at a shuffle or a barrier";
-      done += threads[warp * kWarp].state == kDone;
+void run_cluster() {
+  bool has_started[kMostCluster] = {};
+  run_together(cluster_size, kAtClusterBarrier, [&](unsigned index) {
+    Block& block = blocks[rank = index];
+    if (!has_started[rank]) {
+      has_started[rank] = true;
+      memset(block.shared, 0xFF, sizeof of_warp);  // NaN, over whatever came too early.
+      for (unsigned i = 0; i < warps * kWarp; ++i) start(block.threads[i]);
     }
-    if (done) return done == warps ? cudaSuccess : "a warp ended while others were at a barrier";
-  }
+    blockIdx = dim3(cluster_index * cluster_size + rank, 0);
+    memcpy(of_warp, block.shared, sizeof of_warp);
+    const State state = run_together(warps, kAtBarrier, run_warp);
+    memcpy(block.shared, of_warp, sizeof of_warp);
+    return state;
+  });
 }
+
+unsigned most_cluster() { return emulator.archs[emulator.current_device] < 90 ? 1 : kMostCluster; }
 
 }  // namespace
 
@@ -91,6 +120,21 @@ float __shfl_xor_sync(unsigned, float value, int bits, int) {
   running->lane_bits = bits;
   pause_at(kAtShuffle);
   return running->received;
+}
+
+dim3 __clusterIdx() { return cluster_index; }
+unsigned __clusterSizeInBlocks() { return cluster_size; }
+unsigned __clusterRelativeBlockRank() { return rank; }
+void __cluster_barrier_arrive() { ++running->arrivals; }
+
+void __cluster_barrier_wait() {
+  if (++running->waits != running->arrivals) __builtin_trap();  // A card would hang.
+  pause_at(kAtClusterBarrier);
+}
+
+void* __cluster_map_shared_rank(const void* address, unsigned other) {
+  char* own = reinterpret_cast<char*>(of_warp);
+  return (other == rank ? own : blocks[other].shared) + (static_cast<const char*>(address) - own);
 }
 
 cudaError_t cudaGetDevice(int* device) { return *device = emulator.current_device, cudaSuccess; }
@@ -109,22 +153,32 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   return attributes->ptxVersion ? cudaSuccess : "no kernel image is available";
 }
 
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void*,
+                                                 const cudaLaunchConfig_t*) {
+  return *size = most_cluster(), cudaSuccess;
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return ++emulator.waits, cudaSuccess; }
 
-cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
-                             std::size_t, cudaStream_t stream) {
-  const unsigned count = block.x * block.y;
-  if (!grid.x || grid.x > kMostBlocks || !count || count > kMostThreads || count % kWarp) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
+                                void** arguments) {
+  blockDim = config->blockDim;
+  cluster_size = config->numAttrs ? config->attrs->val.clusterDim.x : 1;
+  const unsigned grid = config->gridDim.x, count = blockDim.x * blockDim.y;
+  if (!grid || grid > kMostBlocks || !count || count > kMostThreads || count % kWarp ||
+      cluster_size > most_cluster() || grid % cluster_size) {
     return "invalid configuration argument";
   }
   ++emulator.launches;
   emulator.launched_on = emulator.current_device;
-  emulator.stream = stream;
+  emulator.stream = config->stream;
   kernel = reinterpret_cast<decltype(kernel)>(const_cast<void*>(function));
   argument = static_cast<const gpu::Softmax*>(arguments[0]);
-  blockDim = block;
-  for (blockIdx = dim3(0, 0); blockIdx.x < grid.x; ++blockIdx.x) {
-    if (cudaError_t error = run_block(count / kWarp)) return error;
+  warps = count / kWarp;
+  try {
+    for (cluster_index = 0; cluster_index < grid / cluster_size; ++cluster_index) run_cluster();
+  } catch (cudaError_t error) {
+    return error;
   }
   return cudaSuccess;
 }

@@ -17,31 +17,21 @@ _NOT_ARRAYS = ("scale", "arithmetic", "qtype")
 _warned: set[tuple[str, str]] = set()
 
 
-def run(op: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-    """Called by the native module when one of an operation's arrays is on another device."""
+def fall_back(
+    op: str, args: tuple[object, ...], kwargs: dict[str, object], refusal: Exception
+) -> object:
+    """Called by the native module when the arrays' device does not run an operation."""
     given: dict[str, Any] = dict(zip(_parameters(op), args, strict=False)) | kwargs
     arrays = {
         name: value
         for name, value in given.items()
         if name not in _NOT_ARRAYS and value is not None
     }
-    places = {name: place_of(array) for name, array in arrays.items()}
-    place, *others = set(places.values())
-    if others:
-        where = ", ".join(f"{name} on {kind}:{index}" for name, (kind, index) in places.items())
-        raise ValueError(f"{op} needs its arrays on one device, and has {where}")
     x_type = dtype_name(getattr(given.get("x"), "dtype", "")).rpartition(".")[2]
-    if refusal := _arithmetic_refusal(given.get("arithmetic", "float32"), x_type):
-        raise ValueError(refusal)
-    try:
-        if op == "softmax":
-            return _gpu.softmax(place, **given)
-        _gpu.check(op, (), "float32", place)
-        raise NotImplementedError(f"the GPU library runs {op}, and this module cannot call it")
-    except _gpu.RefusedError as error:
-        reason = str(error)
-
-    problem = f"{op} cannot run on {place[0]}:{place[1]}"
+    if mistake := _arithmetic_refusal(given.get("arithmetic", "float32"), x_type):
+        raise ValueError(mistake)
+    (kind, index), reason = place_of(next(iter(arrays.values()))), str(refusal)
+    problem = f"{op} cannot run on {kind}:{index}"
     if os.environ.get("MANYARCH_GPU", "").strip().lower() == "require":
         raise RuntimeError(f"{problem}, and MANYARCH_GPU is require: {reason}")
     result = _run_on_cpu(op, given, arrays)
@@ -66,7 +56,7 @@ def supports(op: str, dtypes: tuple[str, ...], device: str, arithmetic: str = "f
     if refusal := _arithmetic_refusal(arithmetic, *dtypes[:1]) or _native.refusal(op, *dtypes):
         return Support(False, refusal)
     try:
-        _gpu.check(op, dtypes, arithmetic, (kind, index))
+        _gpu.check(op, (kind, index), arithmetic, *dtypes[:2])
     except _gpu.RefusedError as error:
         return Support(False, str(error))
     return Support(True, f"{op} runs on {kind}:{index}")
@@ -90,9 +80,13 @@ def _run_on_cpu(op: str, given: dict[str, Any], arrays: dict[str, Any]) -> Any:
     options = {name: value for name, value in given.items() if name not in ("out", "arithmetic")}
     copies = {name: producer_of(array).to_host(array) for name, array in inputs.items()}
     result = getattr(_native, op)(**options | copies)
-    result = producer_of(next(iter(inputs.values()))).to_device(result)
+    like = next(iter(inputs.values()))
+    result = producer_of(like).to_device(result, like)
     if (out := arrays.get("out")) is None:
         return result
-    _gpu.check_matches(out, result)
+    if out.dtype != result.dtype:
+        raise TypeError(f"out must be {result.dtype}, like the result, not {out.dtype}")
+    if (shape := tuple(out.shape)) != tuple(result.shape):
+        raise ValueError(f"out has shape {shape}, but the result has shape {tuple(result.shape)}")
     out[...] = result
     return out
