@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -96,11 +97,12 @@ def compare_matmul(theirs, ours):
             subprocess.check_output([sys.executable, HERE / "matmul.py", folder / "lib"])
         )
 
-    rounds = [(once(theirs), once(ours)) for _ in range(7)]
+    rounds = [(once(theirs), once(ours)) for _ in range(41)]
     (their_name, kinds), (our_name, _) = rounds[0]
     for kind in kinds:
-        their_time, our_time = (min(each[side][1][kind] for each in rounds) for side in (0, 1))
-        print(f"{kind} matmul: {our_name} is {their_time / our_time:.2f} times {their_name}")
+        # Neighbours in time are compared, as either's best may fall in a faster minute.
+        ratio = statistics.median(their[1][kind] / our[1][kind] for their, our in rounds)
+        print(f"{kind} matmul: {our_name} is {ratio:.2f} times {their_name}")
 
 
 def main(sdist):
