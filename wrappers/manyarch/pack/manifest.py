@@ -94,16 +94,20 @@ def is_stub(path: Path) -> bool:
     return path.suffix == ".py" and path.read_bytes().startswith(_STUB_COMMENT.encode())
 
 
+def plain_modules(home: Path, manifest: Manifest) -> set[Path]:
+    """Where a plain build would put each extension module that has a stub."""
+    paths = {home.parent / file.partition("/")[2] for file in listed_files(manifest)}
+    stubs = {path: path.parent / f"{path.name.partition('.')[0]}.py" for path in paths}
+    return {path for path, stub in stubs.items() if stub.is_file() and is_stub(stub)}
+
+
 def refuse_shadows(home: Path, manifest: Manifest) -> None:
     """Python prefers an extension module's binary to the stub that picks a variant."""
-    for file in listed_files(manifest):
-        plain = home.parent / file.partition("/")[2]
+    for plain in sorted(plain_modules(home, manifest)):
         stem = plain.name.partition(".")[0]
-        stub = plain.parent / f"{stem}.py"
-        if stub.is_file() and is_stub(stub):
-            for path in (plain, *(plain.with_name(stem + each) for each in EXTENSION_SUFFIXES)):
-                if path.exists():
-                    raise left_over(path)
+        for path in (plain, *(plain.with_name(stem + each) for each in EXTENSION_SUFFIXES)):
+            if path.exists():
+                raise left_over(path)
 
 
 def left_over(binary: Path) -> ManyarchError:

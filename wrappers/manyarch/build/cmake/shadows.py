@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...pack.manifest import is_stub, left_over
+from ...pack.manifest import find_manifests, left_over, plain_modules
 from ...plan.settings import read_pyproject
 from .configure import Outer
 
@@ -21,10 +21,9 @@ def refuse_in_sources(outer: Outer, package: str, file: str) -> None:
 
 def remove_installed(packed: Path, prefix: Path) -> None:
     """Remove what a plain install() of the same modules once put in the prefix."""
-    for stub in filter(is_stub, packed.rglob("*.py")):
-        for variant in packed.rglob(f"for_*/**/{stub.stem}.*"):
-            if variant.suffix in (".so", ".pyd"):
-                (prefix / stub.parent.relative_to(packed) / variant.name).unlink(missing_ok=True)
+    for home, manifest in find_manifests(packed).items():
+        for path in plain_modules(home, manifest):
+            (prefix / path.relative_to(packed)).unlink(missing_ok=True)
 
 
 def _source_folders(pyproject: Path, top: str) -> Iterator[Path]:
