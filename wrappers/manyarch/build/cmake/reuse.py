@@ -3,13 +3,14 @@
 import marshal
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from ...plan.variants import Plan, Variant
-from .exchange import quote, write_lines
+from .exchange import quote
 
 _LAUNCHER = Path(__file__).parent.parent / "support" / "reuse.py"
 
@@ -53,16 +54,15 @@ def launcher_line(binary_dir: Path) -> str:
     It names nothing in this environment: an isolated build has a new one each time, and a changed
     command would recompile a kept build folder.
     """
-    launcher = _table(binary_dir).with_name(_LAUNCHER.name)
-    write_lines(launcher, _LAUNCHER.read_text(encoding="utf-8").splitlines())
+    table = _table(binary_dir)
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    words = [python, "-IS", str(launcher), str(_table(binary_dir))]
+    words = [python, "-IS", str(table.with_name(_LAUNCHER.name)), str(table)]
     command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
     return f"set_property(GLOBAL PROPERTY MANYARCH_LAUNCHER {quote(command.replace('$', '$$'))})"
 
 
 def write_table(plan: Plan, variant: Variant, outer_dir: Path, once: Iterable[str] = ()) -> None:
-    """`once` holds the object folders of the targets that are built only by the outer build."""
+    """Writes the launcher too. `once` holds the object folders of targets that are built once."""
     here = build_folder(plan, variant, outer_dir)
     table = {
         "here": str(here),
@@ -73,6 +73,7 @@ def write_table(plan: Plan, variant: Variant, outer_dir: Path, once: Iterable[st
         "own_flags": [*variant.flags, *(f"-m{name}" for name in sorted(variant.isa.features))],
     }
     _table(here).write_bytes(marshal.dumps(table))
+    shutil.copyfile(_LAUNCHER, _table(here).with_name(_LAUNCHER.name))
 
 
 def _table(binary_dir: Path) -> Path:
