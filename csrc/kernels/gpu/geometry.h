@@ -12,8 +12,8 @@ struct Card {
   bool has_half_arithmetic;
 };
 
-// A kernel of tier t keeps 8 << t values in each thread's registers.
-constexpr int kTiers = 3;
+// A kernel of tier t keeps kFewestValues << t in each thread's registers.
+constexpr int kTiers = 3, kFewestValues = 8;
 
 struct Threads {
   int tier;         // kTiers for two passes.
@@ -25,8 +25,8 @@ struct Threads {
 inline Threads threads_for(const Card& card, Index width, int tiers) {
   using kernels::ceil_div;
   int tier = 0;  // As long as one warp can take a row, no warp waits for another.
-  while (tier + 1 < tiers && width > kWarp * (8 << tier)) ++tier;
-  const Index threads = ceil_div(width, 8 << tier);
+  while (tier + 1 < tiers && width > kWarp * (kFewestValues << tier)) ++tier;
+  const Index threads = ceil_div(width, kFewestValues << tier);
   if (threads <= kWarp) {
     unsigned lanes = tier ? kWarp : 1;
     while (lanes < threads) lanes *= 2;

@@ -5,11 +5,10 @@
 #pragma once
 
 #include "cluster.h"
+#include "geometry.h"
 #include "row.h"
 
 namespace gpu {
-
-constexpr int kFewestValues = 8;  // That a kernel keeps in each thread.
 
 // Of some logits: the largest, and the sum of exp(logit - top).
 struct alignas(8) Weight {
